@@ -1,12 +1,14 @@
 """The search index may only ever save reading: each search must find what a scan finds."""
 
 import asyncio
+import itertools
 import random
 import threading
 from datetime import timedelta
 from hashlib import sha256
 
 import pytest
+from sqlalchemy import event
 
 from gridtrigger.engine import store_upkeep
 from gridtrigger.store import bloom, schema
@@ -127,6 +129,34 @@ async def test_a_block_waits_for_a_replica_that_has_yet_to_commit_to_it(postgres
         may_commit.set()
         await asyncio.gather(committing, indexing)
         assert (ledger.count(schema.search_blocks), found(ledger, "slow.csv")) == (1, ["landing/slow.csv"])
+
+
+def prune_everything(ledger):
+    ledger.now += timedelta(days=15)
+    ledger.prune()
+
+
+@pytest.mark.parametrize("rival", [index, prune_everything])
+@pytest.mark.parametrize("queries_before", [1, 2, 3])
+def test_another_replica_may_work_between_the_queries_of_a_pass(postgres, tmp_path, rival, queries_before):
+    with Ledger(Site(tmp_path, postgres.new_database()).define(blob())) as ledger:
+        store_paths(ledger, paths := numbered(BLOCK * 2 - 1))
+        queries = itertools.count(1)
+
+        def interrupted(tx):
+            @event.listens_for(tx.connection, "after_execute")
+            def let_the_rival_in(*_):
+                if next(queries) == queries_before:
+                    rival(ledger)
+
+            return search_index.extend(tx, len(paths))
+
+        ledger.store.write(interrupted)
+        assert next(queries) > queries_before
+        expected = (2, paths) if rival is index else (0, [])
+        if rival is prune_everything:
+            ledger.prune()
+        assert (ledger.count(schema.search_blocks), found(ledger, "landing/")) == expected
 
 
 async def test_a_worker_indexes_what_it_finds_in_the_store(any_site):

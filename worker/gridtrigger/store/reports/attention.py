@@ -60,8 +60,8 @@ def latest_change(tx: Tx) -> int:
 
 def stored_events(tx: Tx) -> int:
     """Estimates the number of stored events from the ends of their index."""
-    first, last = (tx.scalar(select(end(events.c.seq))) or 0 for end in (func.min, func.max))
-    return int(last - first)
+    stored = search_index.stored_range(tx)
+    return stored.last - stored.first if stored else 0
 
 
 def failed_runs(tx: Tx) -> int:

@@ -44,6 +44,18 @@ class SeqRange(NamedTuple):
     last: int
 
 
+def stored_range(tx: Tx, first: int = 0) -> SeqRange | None:
+    """Returns the range of the stored deliveries from `first` on, if there are any.
+
+    It is one statement, since another replica may prune between two. SQLite finds an end of an index
+    quickly only in a query of its own, hence the subqueries.
+    """
+    seq = events.c.seq
+    ends = (select(end(seq)).where(seq >= first).scalar_subquery() for end in (func.min, func.max))
+    ((oldest, newest),) = tx.all(select(*ends))
+    return None if oldest is None else SeqRange(oldest, newest)
+
+
 def unindexed_through(tx: Tx) -> int | None:
     """Returns the newest delivery's sequence number, if a whole block before it has no filter."""
     newest: int = tx.scalar(select(func.max(events.c.seq))) or 0
@@ -55,12 +67,9 @@ def extend(tx: Tx, through: int) -> bool:
 
     Every transaction that allocated a sequence number up to `through` must have ended.
     """
-    seq = events.c.seq
-    oldest, newest = (
-        tx.scalar(select(end(seq)).where(seq >= _first_unindexed(tx))) for end in (func.min, func.max)
-    )
-    if oldest is None:
+    if (unindexed := stored_range(tx, _first_unindexed(tx))) is None:
         return False
+    seq, (oldest, newest) = events.c.seq, unindexed
     end = min(oldest // BLOCK + _BUILT_AT_ONCE, (min(through, newest) + 1) // BLOCK) * BLOCK
     joined = (func.aggregate_strings(events.c[name], bloom.SEPARATOR) for name in ("path", "id", "type"))
     blocks = select(_BLOCK_OF_EVENT, *joined).where(seq >= oldest, seq < end).group_by(_BLOCK_OF_EVENT)
