@@ -151,7 +151,7 @@ connection_string = "{connection_string}"
 
 [triggers.Stored]
 settle = "1s"
-sweep_every = "4s"
+sweep_every = "{sweep_seconds}s"
 sweep_min_age = "3s"
 """
 _SOURCE = """
@@ -169,6 +169,8 @@ class Project:
     began: datetime
     past_windows: int
     """Each waits for the one before, so they are still being worked through while the faults come."""
+    sweep_seconds: int
+    """Longer in a long run, whose container grows until back-to-back sweeps would take a whole core."""
     connection_string: str | None
     queue_connection_string: str | None
     target_url: str
@@ -220,7 +222,9 @@ class Project:
         if self.connection_string:
             scope = f"{GROUP}/Microsoft.Storage/storageAccounts/{ACCOUNT}"
             documents.append(_watching("Stored", _FILE, scope=scope))
-            toml += _STORAGE.format(account=ACCOUNT, connection_string=self.connection_string)
+            toml += _STORAGE.format(
+                account=ACCOUNT, connection_string=self.connection_string, sweep_seconds=self.sweep_seconds
+            )
         if self.has_new_options(version):
             documents.append(_watching("Flaky", _FILE, pipelines=["Function"]))
             documents += (_watching(name, _FILE, pipelines=[name]) for name in ("Function", "Factory"))

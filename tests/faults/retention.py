@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from gridtrigger_emulator.wire import timestamp
 from tests.faults.isolation import long_calls, post_once
+from tests.faults.waiting import RECOVERY_PATIENCE, seen
 
 _AGE = timedelta(days=30)
 _FEWEST, _MOST, _TO_A_REQUEST = 100, 2_500, 100
@@ -22,7 +23,8 @@ async def prune(harness, _chance):
     async def are_gone():
         return not await stored.runs(only=["Expiring"]) and not await stored.events(only=event_ids)
 
-    await harness.seen("the runs that are to expire to finish", have_finished, every=0.25)
+    # They wait behind whatever backlog the earlier faults have left, and another try would add to it.
+    await seen("the runs that are to expire to finish", have_finished, RECOVERY_PATIENCE, every=1)
     async with long_calls(harness):
         await stored.remember("Expiring", event_ids)
         await stored.backdate("Long", _AGE, finished=False)
