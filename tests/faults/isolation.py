@@ -58,7 +58,9 @@ async def freeze_lock_holder(harness, chance):
             try:
                 await asyncio.sleep(LEASE)
                 if holder := await harness.database.idle_lock_holder():
-                    return await _check_plain_events(harness, replica, holder)
+                    await _check_plain_events(harness, replica, holder)
+                    await _check_lock_is_taken_back(harness, holder)
+                    return 1
             finally:
                 replica.thaw()
     raise NotSeenError("the frozen replica never had the lock")
@@ -76,7 +78,13 @@ async def _check_plain_events(harness, frozen, holder):
             harness.report("replicas that waited for a lock that they did not need", (replica.name, done))
 
     await asyncio.gather(*(check(replica) for replica in harness.fleet.replicas if replica is not frozen))
-    return 1
+
+
+async def _check_lock_is_taken_back(harness, holder):
+    async def has_ended():
+        return await harness.database.idle_lock_holder() != holder
+
+    await harness.must("frozen replicas that kept the lock", "its session to be ended", has_ended, every=0.5)
 
 
 async def hang_pipeline(harness, _chance):

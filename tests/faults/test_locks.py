@@ -8,8 +8,10 @@ import pytest
 from sqlalchemy import make_url, text
 
 from gridtrigger.decisions.states import SourceState
+from gridtrigger.errors import StoreUnavailableError
 from gridtrigger.store.database import Store
 from gridtrigger.store.drivers import postgres as driver
+from gridtrigger.store.drivers.prepared import defer
 from gridtrigger.store.rows import SourceRow
 from gridtrigger.store.tables import claims, sources
 from tests.support.site import until
@@ -88,6 +90,34 @@ async def test_a_save_of_source_health_replaces_an_abandoned_one_that_commits_la
         released.set()
         await asyncio.gather(first, second)
         assert scalar(store, "SELECT array_agg(waiting) FROM sources") == [7]
+
+
+@pytest.mark.parametrize("ended_by", ["the server", "another replica"])
+async def test_a_replica_that_freezes_after_a_pipeline_loses_its_locks(url, tmp_path, monkeypatch, ended_by):
+    """Either way must be enough: the server's timeout, or the check that every running worker makes."""
+    monkeypatch.setattr(driver, "SILENT_SECONDS", 2)
+    timeout = "2s" if ended_by == "the server" else "0"
+    locked, thawed = threading.Event(), threading.Event()
+
+    def freeze(tx):
+        defer(tx.connection, f"SET LOCAL idle_in_transaction_session_timeout = '{timeout}'")
+        tx.exclusive()
+        locked.set()
+        thawed.wait(60)
+
+    with Store.open(url, tmp_path, create=True) as healthy, Store.open(url, tmp_path) as frozen:
+        tasks = [asyncio.create_task(asyncio.to_thread(frozen.write, freeze))]
+        if ended_by == "another replica":
+            tasks.append(asyncio.create_task(asyncio.to_thread(healthy.driver.listen, list, thawed.is_set)))
+        try:
+            await until(locked.is_set)
+            await until(lambda: not sessions(healthy, "backend_xid IS NOT NULL"))
+            assert not tasks[0].done()
+            await asyncio.to_thread(healthy.write, lambda tx: tx.exclusive())
+        finally:
+            thawed.set()
+            outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+        assert isinstance(outcomes[0], StoreUnavailableError)
 
 
 async def test_a_replica_that_stops_in_mid_statement_loses_its_locks(postgres, url, tmp_path, monkeypatch):

@@ -40,7 +40,7 @@ _SESSION = (
 _END_STALLED = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = session_user AND application_name = 'gridtrigger'
-    AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite') AND backend_xid IS NOT NULL
+    AND state <> 'idle' AND wait_event IN ('ClientRead', 'ClientWrite') AND backend_xid IS NOT NULL
     AND state_change < now() - make_interval(secs => %s)
 """
 _CONNECTION = {"connect_timeout": "5", "keepalives_idle": "10", "tcp_user_timeout": "20000"}

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import psycopg
 from psycopg.abc import PQGen
+from psycopg.generators import send
 from psycopg.pq import TransactionStatus
 
 from gridtrigger.store.drivers.driver import Driver
@@ -54,6 +55,21 @@ class _Statement:
     values: Any = None
     rows: list[Any] | None = None
     """Set once the server has answered."""
+
+
+class _PipelineEndingInSync(psycopg.Pipeline):
+    """A pipeline whose last message is `Sync`, after which psycopg would also send a `Flush`.
+
+    The server stops its `idle_in_transaction_session_timeout` at any message, and starts it only at `Sync`.
+    After that `Flush`, a replica that froze would keep its locks for ever. psycopg's public way to end
+    with `Sync` costs a second round trip.
+    """
+
+    def _fetch_gen(self, *, flush: bool) -> PQGen[None]:
+        if flush and self.result_queue and self.result_queue[-1] is None:  # None stands for a `Sync`.
+            yield from send(self.pgconn)
+            flush = False
+        yield from super()._fetch_gen(flush=flush)
 
 
 class PipelinedConnection(WatchedConnection):
@@ -127,6 +143,7 @@ class PipelinedConnection(WatchedConnection):
     def _send_together(self, statements: list[_Statement], cursors: list[psycopg.Cursor[Any]]) -> None:
         """Raises the first error. psycopg would also log a second, which says that the rest was skipped."""
         first: Exception | None = None
+        self._pipeline = _PipelineEndingInSync(self)
         try:
             with self.pipeline():
                 try:
