@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 from azure.storage.blob import generate_account_sas
+from azure.storage.blob.aio._list_blobs_helper import BlobPropertiesPaged
 
 from gridtrigger.engine.blobs import storage
 from gridtrigger.errors import GridtriggerError
@@ -28,7 +29,15 @@ async def next_second():
 async def test_2058_uploads_with_half_of_the_events_dropped_end_in_2058_runs(
     site, azurite_url, receiver, monkeypatch
 ):
-    monkeypatch.setitem(storage._LISTING, "results_per_page", 500)
+    monkeypatch.setattr(storage, "_PAGE_SIZE", 1_000)
+    parse, answer_sizes = BlobPropertiesPaged._extract_data_cb, set()
+
+    async def parse_and_count(pages, response):
+        marker, blobs = await parse(pages, response)
+        answer_sizes.add(len(blobs))
+        return marker, blobs
+
+    monkeypatch.setattr(BlobPropertiesPaged, "_extract_data_cb", parse_and_count)
     wanted = [f"{number:04}.csv" for number in range(2_058)]
     async with Lake(azurite_url, drop=0.5, duplicates=0.1, reorder=0.1, seed=6) as lake:
         lake.define(site, 'sweep_every = "5s"\nsweep_min_age = "1s"', target=receiver.target())
@@ -47,6 +56,7 @@ async def test_2058_uploads_with_half_of_the_events_dropped_end_in_2058_runs(
             swept = [event for event in await live.events(outcome="fired") if event.via == "sweep"]
         assert 950 < lake.emulator.grid.counters.dropped <= len(swept)
     assert sorted(call["parameters"]["file"] for call in receiver.calls) == wanted
+    assert max(answer_sizes) == 500, "the event loop does nothing else while the SDK parses an answer"
 
 
 async def test_a_sweep_that_fails_is_tried_again_before_its_period_is_over(site, lake, monkeypatch):

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 Level = tuple[list[StoredBlob], list[str]]
 """Blobs, and folders with their closing slash."""
 
-_LISTING: dict[str, Any] = {"include": ["metadata", "copy"], "results_per_page": 5_000}
+_LISTING: dict[str, Any] = {"include": ["metadata", "copy"], "results_per_page": 500}
+"""The SDK parses each answer on the event loop. One of 5,000 blobs would hold up leases for seconds."""
+_PAGE_SIZE = 5_000
+"""Answers are gathered into pages of this size, since a sweep may scan the claims once for each page."""
 _RETRY_OPTIONS: dict[str, Any] = {
     "retry_total": 3,
     "initial_backoff": 1,
@@ -133,14 +136,21 @@ class Accounts:
 async def _paged(account: str, container: "ContainerClient", listing: Any) -> AsyncIterator[Level]:
     from azure.storage.blob import BlobProperties
 
+    blobs: list[StoredBlob] = []
+    folders: list[str] = []
     seen = utc_now()  # Before each request: what happened by then is in the answer.
-    async for page in listing.by_page():
-        items = [each async for each in page]
-        yield (
-            [_stored(account, container, each, seen) for each in items if isinstance(each, BlobProperties)],
-            [each.name for each in items if not isinstance(each, BlobProperties)],
-        )
+    async for answer in listing.by_page():
+        async for each in answer:
+            if isinstance(each, BlobProperties):
+                blobs.append(_stored(account, container, each, seen))
+            else:
+                folders.append(each.name)
+        if len(blobs) + len(folders) >= _PAGE_SIZE:
+            yield blobs, folders
+            blobs, folders = [], []
         seen = utc_now()
+    if blobs or folders:
+        yield blobs, folders
 
 
 def _stored(account: str, container: "ContainerClient", blob: Any, seen: datetime) -> StoredBlob:
