@@ -27,7 +27,7 @@ DATABASES = {"sqlite": Sqlite, "postgresql": Postgresql}
 _EMPTY_DISK, _DISK_FOR_AN_EVENT = 3 << 30, 20_000  # Room for a primary and a standby, with their logs.
 _TRIES = 3
 _WINDOWS_TO_A_FAULT = 3
-_SHORTEST_SWEEP, _LONGEST_SWEEP = 4, 20
+_MIN_SWEEP_SECONDS, _MAX_SWEEP_SECONDS = 4, 20
 _EXECUTED_SHARE = 0.7  # About four events in five lead to an execution of their own.
 
 
@@ -89,7 +89,7 @@ class Harness:
         self.project = Project(
             began=this_second(),
             past_windows=_WINDOWS_TO_A_FAULT * (len(self._planned) + 1),
-            sweep_seconds=min(max(len(self._planned) // 5, _SHORTEST_SWEEP), _LONGEST_SWEEP),
+            sweep_seconds=min(max(len(self._planned) // 5, _MIN_SWEEP_SECONDS), _MAX_SWEEP_SECONDS),
             connection_string=self.uploads and self.uploads.emulator.connection_string,
             queue_connection_string=self.queue and self.queue.connection_string,
             target_url=self.target.url,

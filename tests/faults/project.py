@@ -170,7 +170,7 @@ class Project:
     past_windows: int
     """Each waits for the one before, so they are still being worked through while the faults come."""
     sweep_seconds: int
-    """Longer in a long run, whose container grows until back-to-back sweeps would take a whole core."""
+    """The time between sweeps. A long run uploads so many blobs that frequent sweeps would fill a core."""
     connection_string: str | None
     queue_connection_string: str | None
     target_url: str

@@ -93,7 +93,7 @@ async def test_a_save_of_source_health_replaces_an_abandoned_one_that_commits_la
 
 
 @pytest.mark.parametrize("ended_by", ["the server", "another replica"])
-async def test_a_replica_that_freezes_after_a_pipeline_loses_its_locks(url, tmp_path, monkeypatch, ended_by):
+async def test_a_replica_that_freezes_in_a_transaction_loses_its_locks(url, tmp_path, monkeypatch, ended_by):
     """Either way must be enough: the server's timeout, or the check that every running worker makes."""
     monkeypatch.setattr(driver, "SILENT_SECONDS", 2)
     timeout = "2s" if ended_by == "the server" else "0"

@@ -21,7 +21,10 @@ Level = tuple[list[StoredBlob], list[str]]
 """Blobs, and folders with their closing slash."""
 
 _LISTING: dict[str, Any] = {"include": ["metadata", "copy"], "results_per_page": 500}
-"""The SDK parses each answer on the event loop. One of 5,000 blobs would hold up leases for seconds."""
+"""Each request asks for only 500 blobs, because the SDK parses the answer on the event loop.
+
+Parsing 5,000 at once would keep the worker from answering deliveries and renewing leases for seconds.
+"""
 _PAGE_SIZE = 5_000
 """Answers are gathered into pages of this size, since a sweep may scan the claims once for each page."""
 _RETRY_OPTIONS: dict[str, Any] = {

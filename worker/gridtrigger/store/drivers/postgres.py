@@ -37,6 +37,7 @@ _SESSION = (
     f" SET lock_timeout = '{BRIEF_LOCK_WAIT}s'; SET application_name = 'gridtrigger'; SET jit = off"
 )
 # That timeout does not run while a statement has only partly arrived, or its result is partly read.
+# Some other messages stop it too, though the session still shows as idle in a transaction.
 _END_STALLED = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = session_user AND application_name = 'gridtrigger'

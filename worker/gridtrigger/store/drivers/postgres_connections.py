@@ -58,11 +58,11 @@ class _Statement:
 
 
 class _PipelineEndingInSync(psycopg.Pipeline):
-    """A pipeline whose last message is `Sync`, after which psycopg would also send a `Flush`.
+    """psycopg's pipeline mode, without the `Flush` message that psycopg sends after the final `Sync`.
 
     The server stops its `idle_in_transaction_session_timeout` at any message, and starts it only at `Sync`.
-    After that `Flush`, a replica that froze would keep its locks for ever. psycopg's public way to end
-    with `Sync` costs a second round trip.
+    A trailing `Flush` thus leaves the timeout off, and the server never ends a frozen replica's session.
+    This overrides a private method, because the public `Pipeline.sync()` costs a second round trip.
     """
 
     def _fetch_gen(self, *, flush: bool) -> PQGen[None]:
@@ -143,7 +143,7 @@ class PipelinedConnection(WatchedConnection):
     def _send_together(self, statements: list[_Statement], cursors: list[psycopg.Cursor[Any]]) -> None:
         """Raises the first error. psycopg would also log a second, which says that the rest was skipped."""
         first: Exception | None = None
-        self._pipeline = _PipelineEndingInSync(self)
+        self._pipeline = _PipelineEndingInSync(self)  # `pipeline()` uses this, and then clears it.
         try:
             with self.pipeline():
                 try:

@@ -47,8 +47,8 @@ class SeqRange(NamedTuple):
 def stored_range(tx: Tx, first: int = 0) -> SeqRange | None:
     """Returns the range of the stored deliveries from `first` on, if there are any.
 
-    It is one statement, since another replica may prune between two. SQLite finds an end of an index
-    quickly only in a query of its own, hence the subqueries.
+    Both ends are read in one statement, so that another replica cannot prune between the two reads.
+    Each has its own subquery, because SQLite scans the table when one query asks for both `min` and `max`.
     """
     seq = events.c.seq
     ends = (select(end(seq)).where(seq >= first).scalar_subquery() for end in (func.min, func.max))
@@ -69,7 +69,8 @@ def extend(tx: Tx, through: int) -> bool:
     """
     if (unindexed := stored_range(tx, _first_unindexed(tx))) is None:
         return False
-    seq, (oldest, newest) = events.c.seq, unindexed
+    oldest, newest = unindexed
+    seq = events.c.seq
     end = min(oldest // BLOCK + _BUILT_AT_ONCE, (min(through, newest) + 1) // BLOCK) * BLOCK
     joined = (func.aggregate_strings(events.c[name], bloom.SEPARATOR) for name in ("path", "id", "type"))
     blocks = select(_BLOCK_OF_EVENT, *joined).where(seq >= oldest, seq < end).group_by(_BLOCK_OF_EVENT)
